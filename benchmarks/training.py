@@ -10,9 +10,9 @@ from benchmarks.command import DATA
 from dsb.networks.catalog import build_network
 from dsb.scan.phantom import phantom_scan
 from dsb.scan.write import write_volume
-from dsb.training.loop import Schedule, train
+from dsb.training.loop import train
 from dsb.training.material import Split, gather
-from dsb.training.recipes import recipe
+from dsb.training.recipes import recipe, schedule_for
 from dsb.training.sources import AnnotatedScan
 
 
@@ -27,11 +27,11 @@ def main(scratch):
         train(
             network,
             chosen.task,
-            Schedule(20),
+            schedule_for(96, 3e-3, 0),
             scratch / role,
             on_step=lambda *_, c=clock: c.append(time.perf_counter()),
         )
-        print(f"| {role} | {np.median(np.diff(clock)):.3f} |")
+        print(f"| {role} | {np.mean(np.diff(clock)):.3f} |")
 
 
 if __name__ == "__main__":

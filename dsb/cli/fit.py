@@ -109,7 +109,7 @@ def run(arguments: argparse.Namespace) -> None:
     facts = {"method": method, "scans": len(cohort.cancer), "cancers": int(cohort.cancer.sum())}
     provenance = {**facts, "seed": arguments.seed, "credit": arguments.credit, "cross_validation": scores}
     classifier.save(arguments.out, base=base, provenance=provenance)
-    cautions = _cautions(arguments, classifier, cohort)
+    cautions = _cautions(arguments, classifier, cohort, base)
     if scores["log_loss"] >= scores["constant_log_loss"]:
         cautions.append(
             "On patients left out, this classifier does no better than a constant. Do not rely on it."
@@ -139,16 +139,21 @@ def _check_out(out: Path, base: "ModelFolder") -> None:
         )
 
 
-def _cautions(arguments: argparse.Namespace, classifier: "Classifier", cohort: "Labelled") -> list[str]:
+def _cautions(
+    arguments: argparse.Namespace, classifier: "Classifier", cohort: "Labelled", base: "ModelFolder"
+) -> list[str]:
     cautions = []
     cancers = int(cohort.cancer.sum())
     if min(cancers, len(cohort.cancer) - cancers) < _FEW_CASES and not arguments.recalibrate:
         cautions.append(
             f"With under {_FEW_CASES} scans of one outcome, --recalibrate is likely to do better."
         )
-    if classifier.networks is None and not classifier.portable:
+    if classifier.networks != base.networks_id and not classifier.portable:
+        origin = (
+            "is from an earlier release's networks" if classifier.networks else "does not record its networks"
+        )
         cautions.append(
-            "The table does not record its networks, so this classifier scores such tables (`dsb submit`) "
+            f"The table {origin}, so this classifier scores such tables (`dsb submit`) "
             "but does not diagnose scans."
         )
     if arguments.extra_columns:

@@ -108,9 +108,8 @@ def _train(arguments: argparse.Namespace) -> None:
     from tqdm import tqdm
 
     from dsb.storage.model_folder import ModelFolder
-    from dsb.training.loop import Schedule
     from dsb.training.material import Split, gather
-    from dsb.training.recipes import recipe, train_into
+    from dsb.training.recipes import recipe, schedule_for, train_into
     from dsb.training.sources import annotated_scans
 
     base = ModelFolder.open(arguments.model)
@@ -131,7 +130,7 @@ def _train(arguments: argparse.Namespace) -> None:
                 bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
                 bar.update(done - bar.n)
 
-            schedule = Schedule(arguments.steps, arguments.learning_rate, seed=100 * arguments.seed + member)
+            schedule = schedule_for(arguments.steps, arguments.learning_rate, 100 * arguments.seed + member)
             train_into(
                 arguments.out,
                 base,

@@ -13,7 +13,7 @@ from dsb.errors import InputError
 from dsb.risk.classifier import Classifier
 from dsb.risk.columns import FEATURES, MASS_SCORE
 from dsb.risk.fitting import Labelled
-from dsb.storage.model_folder import ModelFolder
+from dsb.storage.model_folder import EARLIER_BUNDLES, ModelFolder
 from dsb.storage.tables import Table, read_table, some, write_table
 
 ID_NAMES = ("patient_id", "patientid", "patient", "scan_id", "case_id", "subject_id")
@@ -59,8 +59,11 @@ class FeatureTable:
         return self._by_id("warnings")
 
     def check_networks(self, model: ModelFolder) -> None:
-        """Refuse a table that says it was made by other networks than this model's."""
-        if self.networks is not None and self.networks != model.networks_id:
+        """Refuse a table that says it was made by other networks than this model's.
+
+        An upgrade takes the earlier bundled networks away, so their tables pass.
+        """
+        if self.networks not in (None, model.networks_id, *EARLIER_BUNDLES):
             raise InputError(
                 f"{self.table.path} was made by networks {self.networks}, but the model {model.name!r} has "
                 f"{model.networks_id}. Pass the --model that made it, or run `dsb features` again."
@@ -69,9 +72,14 @@ class FeatureTable:
     def classifier(self, model: ModelFolder) -> Classifier:
         """Return the model's classifier, unless it and these features record different networks."""
         classifier = Classifier.load(model)
-        if self.networks is not None:
-            self.check_networks(model)
-            classifier.check_networks(model)
+        if self.networks is None or self.networks == classifier.networks:
+            return classifier
+        self.check_networks(model)
+        if not classifier.portable:
+            raise InputError(
+                f"The classifier in {model.path} was not fitted to features from the networks that made "
+                f"{self.table.path}. Run `dsb fit` on a table from those networks, or use another model."
+            )
         return classifier
 
     def _by_id(self, name: str) -> dict[str, str]:

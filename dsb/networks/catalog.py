@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from dsb.networks.attribute_net import AttributeNet
+from dsb.networks.attribute_net_v1 import AttributeNetV1
 from dsb.networks.folded_unet import FoldedUnet
 from dsb.networks.rdd_unet import RddUnet
 from dsb.storage.model_folder import ModelFolder
@@ -23,6 +24,8 @@ _ARCHITECTURES: dict[str, type[nn.Module]] = {
 
 
 def build_network(role: str, settings: Mapping[str, Any]) -> nn.Module:
+    if role == "attributes" and "widths" in settings:
+        return AttributeNetV1(**settings)
     return _ARCHITECTURES[role](**settings)
 
 

@@ -12,8 +12,10 @@ from typing import Any, Self
 from dsb.errors import InputError
 from dsb.storage.atomic import whole_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 BUNDLED = Path(__file__).parents[1] / "bundled"
+EARLIER_BUNDLES = ("1b5a1f39a6c2",)
+"""The `networks_id` of each earlier release's bundled model."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,7 @@ def write_model(
     """Write a full model folder: all of `base`, with these sections and files in place of its own."""
     kept = {name: base.read(name) for name in base.manifest["files"] if name not in files} if base else {}
     contents = kept | dict(files)
-    manifest = {"format_version": FORMAT_VERSION, **(base.manifest if base else {}), **sections}
+    manifest = {**(base.manifest if base else {}), "format_version": FORMAT_VERSION, **sections}
     manifest["files"] = {name: _digest(content) for name, content in sorted(contents.items())}
     contents["manifest.json"] = json.dumps(manifest, indent=2, allow_nan=False).encode() + b"\n"
     # Everything is written before anything is replaced, the manifest last, so a full disk harms no model.

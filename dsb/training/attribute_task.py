@@ -16,7 +16,7 @@ from dsb.training.sampling import Pose
 from dsb.training.scars import draw_scar
 from dsb.training.scene import ORIGIN, Material, Scene, pick
 
-WIDTHS = [16, 32, 64, 128]
+WIDTHS = {"core": [16, 32, 48, 96], "whole": [32, 64, 128], "hidden": 96}
 
 _WEIGHTS = {
     "diameter": 3.0,

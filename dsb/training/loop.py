@@ -1,29 +1,28 @@
 """The one training loop: seeded, resumable, and the same for every network."""
 
 import copy
-import json
-import math
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from safetensors import safe_open
-from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
 
 from dsb.errors import InputError
 from dsb.networks.device import mixed_precision, place, torch_device
-from dsb.storage.atomic import whole_file
+from dsb.training import muon
+from dsb.training.checkpoint import Checkpoint
+from dsb.training.schedule import Schedule
 
 Batch = tuple[Tensor, ...]
 
 _CHECKPOINT_SECONDS = 60
 _LOG_STEPS = 50
+_ROUND = 32  # The steps until a batch is echoed.
 
 
 class Task(Protocol):
@@ -38,16 +37,6 @@ class Task(Protocol):
 def stacked(examples: Sequence[Sequence[NDArray[np.float32]]]) -> Batch:
     """Turn examples, each a few (z, y, x) volumes, into a batch of one-channel tensors."""
     return tuple(torch.from_numpy(np.stack(part)[:, None]) for part in zip(*examples, strict=True))
-
-
-@dataclass(frozen=True)
-class Schedule:
-    steps: int
-    learning_rate: float = 2e-3
-    weight_decay: float = 0.02
-    seed: int = 0
-    data: str = ""
-    """A digest of what is trained on, so that a run resumes only with the same patients."""
 
 
 def train(
@@ -66,26 +55,22 @@ def train(
     where = torch_device(device)
     average = place(copy.deepcopy(network), where).eval()
     place(network, where).train()
-    optimiser = torch.optim.AdamW(network.parameters(), weight_decay=schedule.weight_decay, fused=True)
-    checkpoint = _Checkpoint(
-        folder, schedule, nn.ModuleDict({"live": network, "average": average}), optimiser
+    optimisers = _optimisers(network, schedule)
+    checkpoint = Checkpoint(
+        folder, schedule, nn.ModuleDict({"live": network, "average": average}), optimisers
     )
     losses: list[float] = []
     saved = time.monotonic()
-    for step in range(checkpoint.restore(), schedule.steps):
-        # Seeded by the step, so that a resumed run draws what an unbroken one would.
-        rng = np.random.default_rng([schedule.seed, step])
-        torch.manual_seed(int(rng.integers(1 << 62)))
-        progress = step / schedule.steps
-        batch = tuple(part.to(where) for part in task.batch(rng, progress))
+    for step, batch in _batches(task, schedule, checkpoint.restore()):
         with mixed_precision(where):
-            loss = task.loss(network, batch, progress)
-        optimiser.zero_grad()
+            loss = task.loss(network, tuple(part.to(where) for part in batch), step / schedule.steps)
+        network.zero_grad()
         loss.backward()
         if not nn.utils.clip_grad_norm_(network.parameters(), 5.0).isfinite():
             raise InputError(f"Training diverged at step {step + 1}. Start again with a lower learning rate.")
-        optimiser.param_groups[0]["lr"] = schedule.learning_rate * _rate_factor(step, schedule.steps)
-        optimiser.step()
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = schedule.rate(step)
+            optimiser.step()
         _follow(average, network, share=max(10 / (step + 10), min(1.0, 30 / schedule.steps)))
 
         done = step + 1
@@ -101,9 +86,41 @@ def train(
     return average.cpu()
 
 
-def _rate_factor(step: int, steps: int) -> float:
-    warm_up = min(1.0, (step + 1) / (0.03 * steps))
-    return warm_up * (0.015 + 0.985 * (1 + math.cos(math.pi * step / steps)) / 2)
+def _optimisers(network: nn.Module, schedule: Schedule) -> list[torch.optim.Optimizer]:
+    mixing = [weight for weight in network.parameters() if schedule.muon and muon.suits(weight)]
+    rest = [weight for weight in network.parameters() if not (schedule.muon and muon.suits(weight))]
+    adam = torch.optim.AdamW(rest, weight_decay=schedule.weight_decay, fused=True)
+    return [adam, muon.Muon(mixing, schedule.weight_decay)] if mixing else [adam]
+
+
+def _batches(task: Task, schedule: Schedule, start: int) -> Iterator[tuple[int, Batch]]:
+    """Yield each step from `start` on with its batch, and seed torch for it.
+
+    All chance comes from the step's number, so that a resumed run draws what an unbroken one would.
+    """
+
+    @lru_cache(_ROUND if schedule.echoes > 1 else 0)
+    def drawn(step: int) -> Batch:
+        return task.batch(_seeded(schedule, step), step / schedule.steps)
+
+    for step in range(start, schedule.steps):
+        first = step - step % (_ROUND * schedule.echoes) + step % _ROUND
+        batch = drawn(first)
+        yield step, batch if first == step else _mirrored(batch, _seeded(schedule, step))
+
+
+def _seeded(schedule: Schedule, step: int) -> np.random.Generator:
+    rng = np.random.default_rng([schedule.seed, step])
+    torch.manual_seed(int(rng.integers(1 << 62)))
+    return rng
+
+
+def _mirrored(batch: Batch, rng: np.random.Generator) -> Batch:
+    """Apply to every volume one of the 16 symmetries that keep slices axial."""
+    axes, other = [axis for axis in (2, 3, 4) if rng.random() < 0.5], int(rng.integers(3, 5))
+    return tuple(
+        part.flip(axes).transpose(3, other).contiguous() if part.ndim == 5 else part for part in batch
+    )
 
 
 @torch.no_grad()
@@ -111,54 +128,3 @@ def _follow(average: nn.Module, live: nn.Module, share: float) -> None:
     for slow, fast in zip(average.state_dict().values(), live.state_dict().values(), strict=True):
         if slow.is_floating_point():
             slow.lerp_(fast, share)
-
-
-class _Checkpoint:
-    """Weights, optimiser state and the learning curve, in one file that needs no pickle."""
-
-    def __init__(
-        self, folder: Path, schedule: Schedule, networks: nn.Module, optimiser: torch.optim.Optimizer
-    ):
-        self.path = folder / "checkpoint.safetensors"
-        self.schedule = json.dumps(asdict(schedule))
-        self.networks = networks
-        self.optimiser = optimiser
-        self.curve = ["step,loss"]
-
-    def save(self, done: int) -> None:
-        tensors = dict(self.networks.state_dict())
-        for index, state in self.optimiser.state_dict()["state"].items():
-            tensors |= {f"optimiser.{index}.{key}": value for key, value in state.items()}
-        curve = "\n".join(self.curve)
-        with whole_file(self.path) as scratch:
-            flat = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
-            save_file(flat, scratch, {"done": str(done), "schedule": self.schedule, "curve": curve})
-        with whole_file(self.path.with_name("curve.csv")) as scratch:
-            scratch.write_text(curve + "\n")
-
-    def restore(self) -> int:
-        """Load the checkpoint if there is one, and return the steps that it had done."""
-        if not self.path.exists():
-            return 0
-        with safe_open(self.path, "pt") as stored:
-            record = stored.metadata()
-        tensors = load_file(self.path)
-        weights = {name: tensor for name, tensor in tensors.items() if not name.startswith("optimiser.")}
-        shapes = {name: tensor.shape for name, tensor in self.networks.state_dict().items()}
-        if record["schedule"] != self.schedule or shapes != {name: t.shape for name, t in weights.items()}:
-            raise InputError(
-                f"{self.path} belongs to a run with other settings or data ({record['schedule']}). "
-                "Repeat those to resume it, or choose another output folder."
-            )
-        self.networks.load_state_dict(weights)
-        parameters = self.optimiser.param_groups[0]["params"]
-        state: dict[int, dict[str, Tensor]] = {}
-        for name in tensors.keys() - weights.keys():
-            _, index, key = name.split(".")
-            value, parameter = tensors[name], parameters[int(index)]
-            # The fused optimiser reads its moments in the parameter's own memory layout.
-            laid_out = value if key == "step" else torch.empty_like(parameter).copy_(value)
-            state.setdefault(int(index), {})[key] = laid_out
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": state})
-        self.curve = record["curve"].splitlines()
-        return int(record["done"])

@@ -14,8 +14,9 @@ from dsb.networks.catalog import build_network, load_network, network_files
 from dsb.nodules.finder import Calibration
 from dsb.storage.model_folder import ModelFolder, write_model
 from dsb.training import attribute_task, chest_task, outline_task, screen_task
-from dsb.training.loop import Batch, Schedule, Task, train
+from dsb.training.loop import Batch, Task, train
 from dsb.training.scene import Material
+from dsb.training.schedule import Schedule
 
 MEMBERS = [("relu", "huber"), ("leaky", "mse"), ("hardswish", "mae")]
 """The activation and the loss of each attribute network; further members repeat them."""
@@ -61,8 +62,13 @@ def recipe(role: str, material: Material, member: int = 1) -> Recipe:
         attribute_task.AttributeTask(m, loss)
         for m in (replace(material, donors=own or material.donors), material)
     )
-    settings = {"widths": attribute_task.WIDTHS, "activation": activation}
+    settings = {**attribute_task.WIDTHS, "activation": activation}
     return Recipe(role, f"attributes-{member}", settings, _Member(early, late))
+
+
+def schedule_for(steps: int, learning_rate: float, seed: int) -> Schedule:
+    # Blending a batch costs as much as learning from it.
+    return Schedule(steps, learning_rate, weight_decay=0.05, seed=seed, muon=True, echoes=3)
 
 
 def train_into(

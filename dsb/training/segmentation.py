@@ -23,7 +23,8 @@ from dsb.preprocess.planned import PlannedDataset, StoredCase
 from dsb.preprocess.plans import Plans
 from dsb.storage.atomic import write_json
 from dsb.storage.json_file import read_json
-from dsb.training.loop import Batch, Schedule, train
+from dsb.training.loop import Batch, train
+from dsb.training.schedule import Schedule
 
 _FOREGROUND_SHARE = 0.5
 _WARP_SHARE = 0.5

@@ -9,7 +9,7 @@ from dsb.errors import InputError
 from dsb.risk import fitting
 from dsb.risk.classifier import Classifier
 from dsb.risk.columns import FEATURES
-from dsb.storage.model_folder import ModelFolder
+from dsb.storage.model_folder import EARLIER_BUNDLES, ModelFolder
 from dsb.storage.tables import read_table
 from tests import cohort_cases
 from tests.cohort_cases import dsb, write_tables
@@ -118,6 +118,20 @@ def test_features_of_other_networks_are_refused(base, tmp_path, capsys):
         status, _, err = dsb(capsys, *command)
         assert status == 2
         assert f"was made by networks {base.networks_id}" in err
+
+
+def test_a_table_from_an_earlier_release_still_submits_and_fits(base, tmp_path, capsys):
+    dsb(capsys, *FIT, "today")
+    dsb(capsys, *SUBMIT, "base")
+    expected = submitted()
+    edit(tmp_path / "features.csv", base.networks_id, EARLIER_BUNDLES[0])
+    assert (dsb(capsys, *SUBMIT, "base")[0], submitted()) == (0, expected)
+    assert "not fitted to features from the networks" in dsb(capsys, *SUBMIT, "today")[2]
+
+    assert "does not diagnose scans" in dsb(capsys, *FIT, "earlier")[2]
+    assert dsb(capsys, *SUBMIT, "earlier")[0] == 0
+    with pytest.raises(InputError, match="other networks"):
+        Classifier.load(ModelFolder.open("earlier")).check_networks(ModelFolder.open("earlier"))
 
 
 def test_a_table_without_a_record_fits_and_submits_but_does_not_diagnose(base, tmp_path, capsys):

@@ -7,12 +7,13 @@ import pytest
 import torch
 
 from dsb import InputError
+from dsb.networks.catalog import build_network, network_files
 from dsb.networks.runtime import open_runtime
 from dsb.networks.torch_runtime import TorchRuntime
 from dsb.preprocess.chest import prepare
 from dsb.scan.grid import Grid
 from dsb.scan.phantom import PhantomNodule, phantom_scan
-from dsb.storage.model_folder import ModelFolder
+from dsb.storage.model_folder import ModelFolder, write_model
 
 MODEL = ModelFolder.open()
 
@@ -26,6 +27,17 @@ def cube():
 def test_the_graph_and_the_torch_weights_are_the_same_network(name, cube):
     graph = open_runtime(MODEL, "cpu", precision="float32").run(name, cube)
     assert graph == pytest.approx(TorchRuntime(MODEL, "cpu", "float32").run(name, cube), abs=5e-3)
+
+
+def test_the_attribute_networks_of_format_1_still_load(tmp_path, cube):
+    entry = {"role": "attributes", "settings": {"widths": [16, 32, 64, 128], "activation": "leaky"}}
+    network = build_network(**entry)
+    stored = {"centre": (16, 1, 1, 1), "trunk.6.0.weight": (64, 64, 3, 3, 3), "head.2.weight": (8, 128)}
+    assert {name: network.state_dict()[name].shape for name in stored} == stored
+    write_model(tmp_path, {"format_version": 1, "networks": {"old": entry}}, network_files("old", network))
+    model = ModelFolder.open(tmp_path)
+    graph = open_runtime(model, "cpu", precision="float32").run("old", cube)
+    assert graph == pytest.approx(TorchRuntime(model, "cpu", "float32").run("old", cube), abs=5e-3)
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has CUDA")
