@@ -3,7 +3,17 @@
 import subprocess
 import sys
 
-PARTS = ("diagnose", "reading", "outputs", "follow_up", "tables", "cohort", "nnunet", "training")
+PARTS = (
+    "diagnose",
+    "reading",
+    "outputs",
+    "follow_up",
+    "tables",
+    "cohort",
+    "nnunet",
+    "training",
+    "training_memory",
+)
 
 for part in PARTS:
     print(f"\n## {part}\n", flush=True)

@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 from benchmarks.command import DATA
 from dsb import Pipeline, read_scan
 from dsb.cli import main as dsb
-from dsb.evaluation.scores import weighted_mean, with_intervals
+from dsb.evaluation.scores import weighted_auc, weighted_mean, with_intervals
 from dsb.networks.outputs import RATINGS
 from dsb.preprocess.chest import prepare
 from dsb.preprocess.lungs import find_lungs
 from dsb.report.labels import paint_labels
+from dsb.risk.findings import is_benign_calcified
 from dsb.scan.grid import Grid
 from dsb.storage.tables import write_table
 from dsb.training.confidence import score_marks, trained_on
@@ -152,6 +153,24 @@ def print_ratings(cases):
         dsb(["evaluate", "attributes", str(found), str(truth)])
 
 
+def print_kinds(cases):
+    """Score the two outputs that change a clinical category: calcium, and whether a nodule is solid."""
+    listed = [case for case in cases if case.listed]
+    calcified = np.array([case.truth.ratings["calcified"] >= 0.5 for case in listed])
+    area = weighted_auc(calcified, np.array([case.found.calcification for case in listed]))
+    scores = with_intervals({"auc": area}, np.array([case.patient for case in listed]))
+    cleared = np.array([is_benign_calcified(case.found) for case in listed])
+    suspect = np.array([case.truth.ratings["malignancy"] > 3 for case in listed])
+    print("Calcification: AUC {:.3f} ({:.3f} to {:.3f})".format(scores["auc"], *scores["auc_interval"]))
+    groups = {"calcified": calcified, "not calcified": ~calcified, "rated above 3": suspect}
+    for title, group in groups.items():
+        print(f"Cleared as benign calcium: {cleared[group].sum()} of {group.sum()} {title}")
+    solid = np.array([case.truth.ratings["texture"] >= 4 for case in listed])
+    called = np.array([case.found.texture == "solid" for case in listed])
+    for title, group in {"solid": solid, "subsolid": ~solid}.items():
+        print(f"Called solid: {called[group].sum()} of {group.sum()} {title}")
+
+
 def errors(scan, source, nodules, cases):
     """Yield (row, rank, title, axial view) for each false alarm and each miss."""
 
@@ -197,6 +216,7 @@ def main():
     parser.add_argument("--annotations", type=Path, help="a folder of their XML, if it is not beside them")
     parser.add_argument("--nodules", type=Path, default=DATA / "nodules")
     parser.add_argument("--fold", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="for the places of inserted nodules")
     parser.add_argument("--model", type=Path)
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--picture", type=Path, help="draw the worst errors here")
@@ -207,7 +227,7 @@ def main():
     sources = [s for s in annotated_scans(arguments.scans, arguments.annotations) if s.patient not in seen]
     scans = real_scans(sources)
     if arguments.kind == "inserted":
-        rng = np.random.default_rng(0)
+        rng = np.random.default_rng(arguments.seed)
         rated_by = {
             p
             for name, net in pipeline.model.section("networks").items()
@@ -242,6 +262,8 @@ def main():
         draw(tiles, arguments.picture)
     print_outlines(cases)
     print_ratings(cases)
+    if arguments.kind == "inserted":
+        print_kinds(cases)
 
 
 if __name__ == "__main__":

@@ -16,10 +16,14 @@ from dsb.training.recipes import recipe, schedule_for
 from dsb.training.sources import AnnotatedScan
 
 
-def main(scratch):
-    write_volume(phantom_scan((1.25, 0.7, 0.7), []), scratch / "host.nii")
+def phantom_material(scratch, spacing_zyx_mm):
+    write_volume(phantom_scan(spacing_zyx_mm, []), scratch / "host.nii")
     host = AnnotatedScan("host", "host", scratch / "host.nii", None)
-    material = gather([host], DATA / "nodules", Split(), scratch, None, lambda items, _: items)
+    return gather([host], DATA / "nodules", Split(), scratch, None, lambda items, _: items)
+
+
+def main(scratch):
+    material = phantom_material(scratch, (1.25, 0.7, 0.7))
     print("| Network | Seconds a step |\n|---|---|")
     for role in ("screen", "attributes", "outline", "chest"):
         chosen, clock = recipe(role, material), []

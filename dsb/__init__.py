@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from dsb.scan.read import read_scan
     from dsb.scan.volume import Scan
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Diagnosis", "InputError", "Pipeline", "Scan", "read_scan"]
 
 _HOMES = {

@@ -53,7 +53,7 @@ class AttributeNet(nn.Module):
         core = self.core(cubes[:, :, middle, middle, middle])
         whole = self.trunk(self.entry(fold(cubes)) + functional.pad(core, [rim // 4] * 6))
         pooled = torch.cat([self.summary(core).mean(dim=(2, 3, 4)), whole.amax(dim=(2, 3, 4))], dim=1)
-        return as_attributes(self.head, pooled)
+        return as_attributes(self.head, functional.dropout(pooled, 0.15, self.training))
 
 
 def as_attributes(head: nn.Module, pooled: Tensor) -> Tensor:

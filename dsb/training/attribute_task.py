@@ -92,9 +92,10 @@ class AttributeTask:
         drawn = [self.material.donor(rng) for _ in range(4 if large else 1)]
         donor = max(drawn, key=lambda donor: donor.attributes["diameter"])
         diameter = donor.attributes["diameter"]
-        pose = Pose.random(rng, np.exp(rng.uniform(-0.08, 0.08)), 0.05).pinning(
-            _jitter(rng, diameter), ORIGIN
-        )
+        # Without some that are drawn out, a long cancer passes for a scar.
+        stretched = rng.random() < 0.25
+        pose = Pose.random(rng, np.exp(rng.uniform(-0.08, 0.08)), 0.3 if stretched else 0.08)
+        pose = pose.pinning(_jitter(rng, diameter), ORIGIN)
         scene = Scene.around(rng, self.material.hosts, donor, pose, cube)
         self._add_neighbour(rng, scene, diameter / 2)
         known = {
@@ -102,6 +103,8 @@ class AttributeTask:
             "nodule": min(1.0, 0.55 + 0.15 * donor.readers),
             "diameter": diameter * pose.zoom,
         }
+        if stretched:
+            del known["sphericity"]
         return scene, known, donor.readers
 
     def _other(self, rng: np.random.Generator, cube: Grid) -> Example:

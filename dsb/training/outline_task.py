@@ -30,7 +30,7 @@ class OutlineTask:
         # Overlap alone forgives a rim too thick or too thin, which volume and doubling time do not.
         volumes = torch.sigmoid(outputs[0].float()).sum(dim=(1, 2, 3, 4)), share.sum(dim=(1, 2, 3, 4))
         volume_error = ((volumes[0] + 10) / (volumes[1] + 10)).log().abs().mean()
-        return segmentation_loss(outputs, share, progress) + 0.3 * volume_error
+        return segmentation_loss(outputs, share, progress) + volume_error
 
     def _example(self, rng: np.random.Generator) -> tuple[Floats, Floats]:
         donor = max((self.material.donor(rng) for _ in range(2)), key=lambda donor: min(donor.readers, 3))
