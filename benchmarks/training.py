@@ -31,7 +31,7 @@ def main(scratch):
         train(
             network,
             chosen.task,
-            schedule_for(96, 3e-3, 0),
+            schedule_for(role, 96, 3e-3, 0),
             scratch / role,
             on_step=lambda *_, c=clock: c.append(time.perf_counter()),
         )

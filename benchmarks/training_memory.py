@@ -27,7 +27,7 @@ def run(role, scratch):
         for number in range(SCANS)
     ]
     chosen = recipe(role, replace(material, hosts=hosts, false_alarms=material.false_alarms * SCANS))
-    train(build_network(role, chosen.settings), chosen.task, schedule_for(300, 3e-3, 0), scratch / role)
+    train(build_network(role, chosen.settings), chosen.task, schedule_for(role, 300, 3e-3, 0), scratch / role)
 
 
 def main():

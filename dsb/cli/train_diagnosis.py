@@ -130,7 +130,8 @@ def _train(arguments: argparse.Namespace) -> None:
                 bar.set_postfix(loss=f"{loss:.3f}", refresh=False)
                 bar.update(done - bar.n)
 
-            schedule = schedule_for(arguments.steps, arguments.learning_rate, 100 * arguments.seed + member)
+            seed = 100 * arguments.seed + member
+            schedule = schedule_for(arguments.role, arguments.steps, arguments.learning_rate, seed)
             train_into(
                 arguments.out,
                 base,

@@ -66,7 +66,10 @@ def recipe(role: str, material: Material, member: int = 1) -> Recipe:
     return Recipe(role, f"attributes-{member}", settings, _Member(early, late))
 
 
-def schedule_for(steps: int, learning_rate: float, seed: int) -> Schedule:
+def schedule_for(role: str, steps: int, learning_rate: float, seed: int) -> Schedule:
+    if role == "chest":
+        # Muon with echoes left it behind AdamW on held-out chests.
+        return Schedule(steps, learning_rate, seed=seed)
     # Blending a batch costs as much as learning from it.
     return Schedule(steps, learning_rate, weight_decay=0.05, seed=seed, muon=True, echoes=3)
 
