@@ -125,13 +125,16 @@ def run(arguments: argparse.Namespace) -> None:
 
 def _check_out(out: Path, base: "ModelFolder") -> None:
     from dsb.risk.classifier import FILE
-    from dsb.storage.model_folder import ModelFolder
+    from dsb.storage.model_folder import EARLIER_BUNDLES, ModelFolder
 
     if out.is_file():
         raise InputError(f"{out} is a file, and a model is a folder. Give another path.")
     if not (out / "manifest.json").exists():
         return
-    theirs, ours = ModelFolder.open(out).manifest["files"], base.manifest["files"]
+    there = ModelFolder.open(out)
+    if "networks" in there.manifest and there.networks_id in EARLIER_BUNDLES:
+        return  # An earlier release's own fit: nobody's training is in it.
+    theirs, ours = there.manifest["files"], base.manifest["files"]
     if any(name != FILE and ours.get(name) != digest for name, digest in theirs.items()):
         raise InputError(
             f"{out} holds other networks than the model {base.name!r}, and they would be lost. "

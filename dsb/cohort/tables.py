@@ -72,10 +72,8 @@ class FeatureTable:
     def classifier(self, model: ModelFolder) -> Classifier:
         """Return the model's classifier, unless it and these features record different networks."""
         classifier = Classifier.load(model)
-        if self.networks is None or self.networks == classifier.networks:
-            return classifier
         self.check_networks(model)
-        if not classifier.portable:
+        if self.networks not in (None, classifier.networks) and not classifier.portable:
             raise InputError(
                 f"The classifier in {model.path} was not fitted to features from the networks that made "
                 f"{self.table.path}. Run `dsb fit` on a table from those networks, or use another model."

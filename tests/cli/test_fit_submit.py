@@ -151,6 +151,13 @@ def test_fit_does_not_overwrite_other_networks(base, tmp_path, capsys):
     assert ModelFolder.open("mine").read("screen.safetensors") == b"a week of training"
 
 
+def test_fit_overwrites_its_own_folder_from_an_earlier_release(base, tmp_path, capsys, monkeypatch):
+    earlier = cohort_cases.model(tmp_path / "fitted", b"once bundled")
+    monkeypatch.setattr("dsb.storage.model_folder.EARLIER_BUNDLES", (earlier.networks_id,))
+    assert dsb(capsys, *FIT, "fitted")[0] == 0
+    assert ModelFolder.open("fitted").networks_id == base.networks_id
+
+
 def test_submit_follows_the_sample_and_fills_only_when_asked(base, tmp_path, capsys):
     (tmp_path / "sample.csv").write_text("id,cancer\n009,0.5\nabsent,0.5\n002,0.5\n")
     command = (*SUBMIT, "base", "--sample", "sample.csv", "--prevalence", 0.02)
