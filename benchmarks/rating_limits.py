@@ -10,6 +10,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import LeaveOneGroupOut, cross_val_predict
 
 from benchmarks.command import DATA
+from dsb.evaluation.attributes import select_nodules
 from dsb.networks.outputs import RATINGS
 from dsb.storage.tables import read_table
 
@@ -19,7 +20,7 @@ SCORED = ("malignancy", "lobulation", "spiculation")
 
 def main():
     table = read_table(DATA / "nodules" / "nodules.csv", ("fold", "readers", *COLUMNS))
-    table = table.take(np.flatnonzero(table.numbers("readers") >= 3).tolist())
+    table = select_nodules(table, least_readers=3)
     folds, truth = table.numbers("fold"), {name: table.numbers(name) for name in COLUMNS}
     guess = {
         name: cross_val_predict(

@@ -151,7 +151,7 @@ def _cautions(
         cautions.append(
             f"With under {_FEW_CASES} scans of one outcome, --recalibrate is likely to do better."
         )
-    if classifier.networks != base.networks_id and not classifier.portable:
+    if not classifier.fits(base.networks_id):
         origin = (
             "is from an earlier release's networks" if classifier.networks else "does not record its networks"
         )

@@ -73,7 +73,7 @@ class FeatureTable:
         """Return the model's classifier, unless it and these features record different networks."""
         classifier = Classifier.load(model)
         self.check_networks(model)
-        if self.networks not in (None, classifier.networks) and not classifier.portable:
+        if self.networks is not None and not classifier.fits(self.networks):
             raise InputError(
                 f"The classifier in {model.path} was not fitted to features from the networks that made "
                 f"{self.table.path}. Run `dsb fit` on a table from those networks, or use another model."

@@ -71,9 +71,13 @@ class Classifier:
         content = safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
         write_model(path, {"classifier": section | dict(provenance)}, {FILE: content}, base=base)
 
+    def fits(self, networks_id: str) -> bool:
+        """Say whether it may score features that these networks made."""
+        return self.portable or self.networks == networks_id
+
     def check_networks(self, model: ModelFolder) -> None:
         """Refuse to score features from this folder's networks, unless the classifier belongs to them."""
-        if self.portable or self.networks == model.networks_id:
+        if self.fits(model.networks_id):
             return
         origin = "a table that does not record its networks" if self.networks is None else "other networks"
         raise InputError(
